@@ -8,6 +8,7 @@ interface Sum {
 }
 
 interface Owner extends QueueId {
+  name: string;
   held: number;
   /** The number of the slot that it took last, counted over all owners. */
   lastTaken: number;
@@ -42,11 +43,13 @@ export class FairSlots {
     return this.waiting.length > 0;
   }
 
-  /** How many of the free slots go to `name` if `rivals` want them too. Each goes to whoever holds fewest. */
-  shareOf(name: string, rivals: Iterable<string> = []): number {
-    if (this.used === this.size) return 0;
-    const owner = this.ownerNamed(name);
-    const line = [...new Set([name, ...rivals])].map((one) => this.ownerNamed(one));
+  get isFull(): boolean {
+    return this.used === this.size;
+  }
+
+  /** Who gets each of the free slots, in turn, if all of `names` want them. Each goes to whoever holds fewest. */
+  sharedAmong(names: readonly string[]): string[] {
+    const line = names.map((name) => this.ownerNamed(name));
     line.sort((a, b) => a.lastTaken - b.lastTaken);
     const given: Owner[] = [];
     for (let next = this.nextOf(line); next; next = this.nextOf(line)) {
@@ -54,10 +57,10 @@ export class FairSlots {
       given.push(next);
     }
     for (const one of given) this.count(one, -1);
-    return given.filter((one) => one === owner).length;
+    return given.map(({ name }) => name);
   }
 
-  /** For a slot that `shareOf` has allowed. */
+  /** For a slot that `sharedAmong` has allowed. */
   takeNow(name: string): void {
     const owner = this.ownerNamed(name);
     owner.lastTaken = ++this.taken;
@@ -116,7 +119,7 @@ export class FairSlots {
     if (!owner) {
       const id = parseQueueName(name);
       const [ofSource, ofHandler] = [this.sumOf(id.source), this.sumOf(`${id.source} ${id.handler}`)];
-      this.owners.set(name, (owner = { ...id, held: 0, lastTaken: 0, ofSource, ofHandler }));
+      this.owners.set(name, (owner = { ...id, name, held: 0, lastTaken: 0, ofSource, ofHandler }));
     }
     return owner;
   }

@@ -133,9 +133,10 @@ export class Poller {
     const seen = read.flat();
     const placement = await scheduler.place(seen, round);
     for (const job of placement.jobs) void jobs.run(job, true);
-    pages.forEach((page, index) =>
-      this.queues.noteRead(page, read[index] ?? [], placement.left, !!page.owner && round.hasRoom(page.owner)),
-    );
+    for (const [index, page] of pages.entries()) {
+      const runs = read[index] ?? [];
+      this.queues.noteRead(page, runs, placement.left, !!page.owner && round.fellShort(page.owner, runs));
+    }
     this.lookIn(round.dueInMs);
     return seen.length > 0;
   }

@@ -62,16 +62,22 @@ export class Queues {
   }
 
   hasPage(): boolean {
-    return this.ready().some((queue) => this.limitOf(queue) > 0);
+    return this.ready().some((queue) => this.isWorthReading(queue));
   }
 
   hasQuickBacklog(): boolean {
     return this.ready().some((queue) => queue.wasFull && this.workload.isQuick(this.ownerOf(queue) ?? ''));
   }
 
-  /** The handlers' own queues come first: their runs are older than the unmatched ones. */
+  /**
+   * When one handler runs low, all are topped up with the same claim.
+   * The handlers' own queues come first: their runs are older than the unmatched ones.
+   */
   takePages(): Page[] {
-    const pages = this.ready()
+    const ready = this.ready();
+    const mayClaim = ready.some((queue) => this.ownerOf(queue) && this.isWorthReading(queue));
+    const pages = ready
+      .filter((queue) => mayClaim || this.isWorthReading(queue))
       .map((of) => ({ of, queue: of.name, lastGroup: of.lastGroup, limit: this.limitOf(of), owner: this.ownerOf(of) }))
       .filter(({ limit }) => limit > 0)
       .slice(0, PAGES_PER_ROUND)
@@ -87,12 +93,13 @@ export class Queues {
     return new Set(behind.flatMap((queue) => (queue.handler === UNMATCHED ? [] : (this.ownerOf(queue) ?? []))));
   }
 
-  noteRead({ of: queue, limit }: Page, runs: readonly SeenRun[], left: ReadonlySet<number>, hasRoom: boolean): void {
+  /** `isShort`: some of the runs took no slot, so the page did not fill its owner's room. */
+  noteRead({ of: queue, limit }: Page, runs: readonly SeenRun[], left: ReadonlySet<number>, isShort: boolean): void {
     const gone = runs.filter(({ id }) => !left.has(id));
     queue.wasFull = runs.length === limit;
     queue.lastGroup = (gone.at(-1) ?? runs.at(-1))?.group_key ?? queue.lastGroup;
-    queue.extra = hasRoom && queue.wasFull ? 2 * limit : 0;
-    if (queue.wasFull && (gone.length > 0 || (hasRoom && limit < LONGEST_PAGE))) queue.sight = 'ready';
+    queue.extra = isShort && queue.wasFull ? 2 * limit : 0;
+    if (queue.wasFull && (gone.length > 0 || (isShort && limit < LONGEST_PAGE))) queue.sight = 'ready';
     else if (gone.length < runs.length && queue.sight === 'empty') queue.sight = 'blocked';
   }
 
@@ -104,14 +111,19 @@ export class Queues {
     const { directory } = this;
     if (queue.handler !== UNMATCHED) return directory.localHandler(queue.handler);
     const handler = directory.soleHandlerOf(queue.source);
-    const own = handler && this.all.get(queueName({ ...queue, handler: handler.name }));
+    const own = handler && this.all.get(nameFor(queue, handler));
     return handler && isPlain(handler) && (own?.sight ?? 'empty') === 'empty' ? handler : undefined;
   }
 
   private ownerOf(queue: Queue): string | undefined {
     const handler = this.handlerOf(queue);
     if (!handler || handler.isLimited || (handler.debounce && !queue.isRetry)) return undefined;
-    return queueName({ ...queue, handler: handler.name });
+    return nameFor(queue, handler);
+  }
+
+  private isWorthReading(queue: Queue): boolean {
+    const owner = this.ownerOf(queue);
+    return !owner || this.workload.isRunningLow(owner);
   }
 
   private limitOf(queue: Queue): number {
@@ -120,4 +132,9 @@ export class Queues {
     const room = this.workload.roomFor(owner) * (this.handlerOf(queue)?.batch?.size ?? 1);
     return room && Math.min(room + queue.extra, LONGEST_PAGE);
   }
+}
+
+/** The name of the handler's own queue of this kind. */
+function nameFor({ name, source, handler, isRetry }: Queue, own: Handler): string {
+  return handler === own.name ? name : queueName({ source, handler: own.name, isRetry });
 }

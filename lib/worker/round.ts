@@ -1,4 +1,5 @@
 import { UNMATCHED } from '../core/queue-names.js';
+import type { SeenRun } from '../store/read-runs.js';
 import { listKeyOf, listSizeOf, ownerOf } from './job.js';
 import type { Candidate } from './run-keys.js';
 import type { Admission } from './scheduler.js';
@@ -20,6 +21,7 @@ export class Round implements Admission {
   /** In how many milliseconds a list has waited long enough. */
   dueInMs: number = Infinity;
   private readonly rooms: Map<string, number> = new Map();
+  private chosen: ReadonlySet<SeenRun> = new Set();
 
   constructor(
     private readonly workload: Workload,
@@ -28,15 +30,15 @@ export class Round implements Admission {
     this.isBacklog = settings.isBacklog;
   }
 
-  hasRoom(owner: string): boolean {
-    if (!this.rooms.has(owner)) this.rooms.set(owner, this.workload.roomFor(owner));
-    return (this.rooms.get(owner) as number) > 0;
+  /** Whether the owner has room left because some of `runs` took none. Jobs that ended meanwhile leave room too. */
+  fellShort(owner: string, runs: readonly SeenRun[]): boolean {
+    return this.hasRoom(owner) && runs.some((run) => !this.chosen.has(run));
   }
 
   choose(runs: Candidate[], hold: (run: Candidate) => boolean): Candidate[] {
     const waiting = this.waitingLists(runs);
     const openPlaces = new Map<string, number>();
-    return runs.filter((run) => {
+    const chosen = runs.filter((run) => {
       const owner = ownerOf(run.local, run);
       if (run.handler === UNMATCHED && this.settings.behind.has(owner)) return false;
       const key = run.local.batch ? listKeyOf(run.local, run) : '';
@@ -46,10 +48,17 @@ export class Round implements Admission {
       openPlaces.set(key, (places || listSizeOf(run.local, run)) - 1);
       return true;
     });
+    this.chosen = new Set(chosen);
+    return chosen;
   }
 
   sorts(run: Candidate): boolean {
     return this.settings.sorted.has(run.source) || this.settings.behind.has(ownerOf(run.local, run));
+  }
+
+  private hasRoom(owner: string): boolean {
+    if (!this.rooms.has(owner)) this.rooms.set(owner, this.workload.roomFor(owner));
+    return (this.rooms.get(owner) as number) > 0;
   }
 
   /** The keys of the lists that are neither full nor old enough. */

@@ -72,9 +72,12 @@ export class Workload {
 
   /** Those, and for a quick handler as many again as it finishes in a tenth of a second. */
   roomFor(owner: string): number {
-    const ahead = Math.min(this.recentlyFinished(owner), MOST_CLAIMED_AHEAD);
-    const waiting = this.waiting.get(owner)?.length ?? 0;
-    return waiting > ahead / 2 ? 0 : this.shareOf(owner) + ahead - waiting;
+    return Math.max(0, this.shareOf(owner) + this.claimedAheadFor(owner) - this.waitingCountOf(owner));
+  }
+
+  /** Whether its room is worth a claim. Each claim costs as much as several quick jobs, so it waits for half to be gone. */
+  isRunningLow(owner: string): boolean {
+    return this.waitingCountOf(owner) <= this.claimedAheadFor(owner) / 2 && this.roomFor(owner) > 0;
   }
 
   isQuick(owner: string): boolean {
@@ -129,16 +132,28 @@ export class Workload {
   }
 
   private shareOf(owner: string): number {
-    return this.slots.shareOf(owner, [...this.wanting, ...this.waiting.keys()]);
+    return this.slots.isFull ? 0 : this.nextOwners(owner).filter((next) => next === owner).length;
+  }
+
+  private nextOwners(...asking: string[]): string[] {
+    return this.slots.sharedAmong([...asking, ...this.waiting.keys(), ...this.wanting]);
   }
 
   private startWaiting(): void {
-    for (const owner of this.waiting.keys()) {
-      for (const waiting of this.takeFirst(owner, this.shareOf(owner))) {
-        this.slots.takeNow(owner);
-        waiting.start(true);
-      }
+    while (this.hasWaiting && !this.slots.isFull) {
+      const owner = this.nextOwners().find((next) => this.waiting.has(next));
+      if (owner === undefined) return;
+      this.slots.takeNow(owner);
+      this.takeFirst(owner, 1)[0]?.start(true);
     }
+  }
+
+  private waitingCountOf(owner: string): number {
+    return this.waiting.get(owner)?.length ?? 0;
+  }
+
+  private claimedAheadFor(owner: string): number {
+    return Math.min(this.recentlyFinished(owner), MOST_CLAIMED_AHEAD);
   }
 
   private takeFirst(owner: string, count: number): WaitingJob[] {
