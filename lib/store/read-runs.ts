@@ -2,7 +2,7 @@ import { revision } from './bookmarks.js';
 import type { Database } from './database.js';
 import type { Session } from './dialects/dialect.js';
 import { eachAlone, RUN_COLUMNS, type Run } from './runs.js';
-import { joined, sql, type Sql } from './sql.js';
+import { sql, type Sql } from './sql.js';
 
 /** A run with what a worker needs to place it. */
 export interface SeenRun extends Run {
@@ -43,14 +43,18 @@ export async function readQueues(
   if (pages.length === 0) return [];
   const { syntax } = database;
   const columns = seenColumns(database);
-  const selects = pages.map(({ queue, lastGroup, limit }, page) => {
+  const selectPage = (page: number | Sql, queue: string | Sql, lastGroup: string | Sql, limit: number | Sql): Sql => {
     const half = (side: Sql): Sql => sql`SELECT * FROM (
       SELECT ${page} AS page, ${columns} FROM ${database.table('run')} ${syntax.useIndex('run_queue')}
       WHERE queue = ${queue} AND group_key ${side} ${lastGroup}
       ORDER BY group_key, event_seq LIMIT ${syntax.pageLimit(limit)}) AS half`;
     return sql`SELECT * FROM (${half(sql`>`)} UNION ALL ${half(sql`<=`)} LIMIT ${limit}) AS whole`;
-  });
-  const { rows } = await session.run<SeenRun & { page: number }>(joined(selects, ' UNION ALL '));
+  };
+  const values = pages.map(({ queue, lastGroup, limit }, page) => [page, queue, lastGroup, limit] as const);
+  // Without the outer limit, PostgreSQL expects a long query of a large backlog, and compiles it.
+  const { rows } = await session.run<SeenRun & { page: number }>(
+    sql`${syntax.forEach(values, selectPage)} LIMIT ${pages.reduce((sum, { limit }) => sum + limit, 0)}`,
+  );
   const read = pages.map((): SeenRun[] => []);
   for (const row of rows) read[row.page]?.push(row);
   return read;

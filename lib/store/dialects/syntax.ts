@@ -1,5 +1,7 @@
-import { joined, sql, trusted, type Sql } from '../sql.js';
+import { joined, sql, trusted, type Sql, type SqlValue } from '../sql.js';
 import type { DialectName } from './dialect.js';
+
+type QueryOf<Input extends readonly SqlValue[]> = (...input: { [At in keyof Input]: Input[At] | Sql }) => Sql;
 
 /** Where the databases' SQL differs. */
 export interface Syntax {
@@ -12,7 +14,9 @@ export interface Syntax {
   /** Follows a table's name. An optimizer that believes the table small would read along another index. */
   useIndex(name: string): Sql;
   /** Follows `LIMIT`, where the rows must be read along an index. */
-  pageLimit(rows: number): Sql;
+  pageLimit(rows: number | Sql): Sql;
+  /** The rows that `query` gives for each of `inputs`, in one statement. */
+  forEach<Input extends readonly SqlValue[]>(inputs: readonly Input[], query: QueryOf<Input>): Sql;
   /** Stands between an INSERT and the assignments for a row whose `key` exists. */
   onConflict(key: string): Sql;
   /** In those assignments: the value that the INSERT brought. */
@@ -30,7 +34,12 @@ export interface Syntax {
 const standard = {
   skipLocked: trusted('FOR UPDATE SKIP LOCKED'),
   writesInWith: false,
-  pageLimit: (rows: number): Sql => sql`${rows}`,
+  pageLimit: (rows: number | Sql): Sql => sql`${rows}`,
+  forEach: <Input extends readonly SqlValue[]>(inputs: readonly Input[], query: QueryOf<Input>): Sql =>
+    joined(
+      inputs.map((input) => query(...input)),
+      ' UNION ALL ',
+    ),
   stretch: (column: string, value: string | Sql, next: string): { where: Sql; columns: Sql[] } => ({
     where: sql`${trusted(column)} = ${value}`,
     columns: [trusted(next)],
@@ -63,6 +72,12 @@ export const SYNTAX: Record<DialectName, Syntax> = {
     // Until its statistics know of a burst, PostgreSQL would sort the whole backlog for each page.
     // Under a limit that it cannot foresee, it walks the index instead.
     pageLimit: (rows) => sql`(SELECT ${rows})`,
+    // Each part of a union is planned by itself, which takes longer than running it.
+    forEach: (inputs, query) => {
+      const columns = (inputs[0] ?? []).map((_, index) => trusted(`input.column${index + 1}`));
+      return sql`SELECT found.* FROM (VALUES ${joined(inputs.map((input) => sql`(${joined(input)})`))}) AS input,
+        LATERAL (${query(...(columns as never))}) AS found`;
+    },
   },
   mysql: {
     ...standard,
