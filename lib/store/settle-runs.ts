@@ -1,7 +1,6 @@
 import type { MoveName } from '../core/run-states.js';
 import type { Database } from './database.js';
-import type { DoneMark } from './dialects/dialect.js';
-import { lockUnchanged, moveRuns, unchanged, unlessErased, updateFor, type RunChanges } from './move-runs.js';
+import { lockUnchanged, moveRuns, unlessErased, type RunChanges } from './move-runs.js';
 import { eventSeqsOf, type Run } from './runs.js';
 import { sql } from './sql.js';
 
@@ -20,22 +19,6 @@ export type Outcome = { history?: string } & (
   | { move: 'snooze'; delayMs: number; since: number }
   | { move: 'loseConnection' | 'collide'; delayMs: number }
 );
-
-/** The statement that must commit together with a handler's writes. It leaves out each run whose claim is lost. */
-export function doneMark<T extends Run>(
-  database: Database,
-  runs: readonly T[],
-  result: { durationMs: number; reply: string | undefined },
-): DoneMark {
-  // The reply of an earlier success must not outlive a replay that gives none.
-  const reply = result.reply !== undefined || runs.some(({ replays }) => replays > 0);
-  const changes: RunChanges = {
-    duration_ms: Math.round(result.durationMs),
-    reply: reply ? unlessErased(database, result.reply) : undefined,
-  };
-  const update = sql`${updateFor(database, 'finish', runs, { changes: () => changes })} WHERE ${unchanged(runs)}`;
-  return { update, rows: runs.length };
-}
 
 /** Gives whether the run was still as seen. */
 export async function settleRun(database: Database, run: Run, outcome: Outcome): Promise<boolean> {

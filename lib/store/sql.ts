@@ -43,6 +43,30 @@ export function list(items: readonly (SqlValue | Sql)[]): Sql {
   return items.length === 0 ? trusted('NULL') : joined(items);
 }
 
+/**
+ * Makes a statement's text once, to be sent again and again with other numbers. `build` gets stand-ins for those. Each
+ * statement that comes of it has the same array as its `texts`.
+ */
+export function reusable<Name extends string>(
+  names: readonly Name[],
+  build: (numbers: Record<Name, number>) => Sql,
+): (numbers: Record<Name, number>) => Sql {
+  const standIns = names.map((_, index) => Number.MIN_SAFE_INTEGER + index);
+  const order: Name[] = [];
+  const text = build(Object.fromEntries(names.map((name, index) => [name, standIns[index]])) as never).render(
+    (value) => {
+      const name = names[standIns.indexOf(value as number)];
+      return name && order.push(name) ? '\0' : integerLiteral(value as number);
+    },
+  );
+  const texts = text.split('\0');
+  return (numbers) =>
+    new Sql(
+      texts,
+      order.map((name) => numbers[name]),
+    );
+}
+
 /** The servers get numbers as literals, which spares PostgreSQL a cast on each of them. */
 export function integerLiteral(value: number): string {
   if (!Number.isSafeInteger(value)) throw new RangeError(`${value} is no integer`);

@@ -33,10 +33,10 @@ export class DriverBorrower {
     const afterwards = async (): Promise<T> => send((await (this.ordinary ??= this.connectOrdinary())).client as never);
     const work = (connection: Connection): Promise<T> => send(connection.client as never);
     const step = transactionStepOf(text);
-    const run = async (): Promise<T> => {
+    const run = (): Promise<T> => {
       if (this.ordinary) return afterwards();
       if (!step) return this.borrower.query(text, work, afterwards);
-      return (await this.take(step)) ? answer() : afterwards();
+      return this.take(step).then((isTaken) => (isTaken ? answer() : afterwards()));
     };
     // Most are single queries. They go straight to the transaction's line, ahead of a commit that is asked for next.
     return step || this.line.length > 0 ? this.line.add(run) : run();

@@ -4,12 +4,27 @@ import { parkBehind } from '../../lib/store/order-runs.js';
 import { DATABASES } from '../support/databases.js';
 import { databaseOf, runsOf } from '../support/faults.js';
 import { handler, record } from '../support/handlers.js';
-import { eventually, latch, SECRET, startApp } from '../support/test-app.js';
+import { advance, eventually, latch, SECRET, startApp } from '../support/test-app.js';
 
 const webhooks = { sources: { shop: hmac({ secret: SECRET, orderBy: ({ payload }) => payload.key }) } };
 const HOUR_MS = 3_600_000;
 
 describe.each(DATABASES)('orderBy on %s', (database) => {
+  it('frees a key, and dates the end by the clock, whatever kind of event the process finished first', async () => {
+    const shop = await startApp({ database, webhooks: { ...webhooks, worker: false }, providers: [handler(record())] });
+    await shop.send('keyless');
+    await shop.inbox.drain();
+    for (const id of ['first', 'second']) await shop.send(id, 't', { key: 'x' });
+    await shop.inbox.drain();
+    advance(HOUR_MS);
+    await shop.send('later');
+    await shop.inbox.drain();
+
+    expect(await shop.ledger()).toEqual(['keyless', 'first', 'second', 'later']);
+    const ends = await shop.dataSource.query('SELECT finished_at FROM webhook_inbox_run ORDER BY id');
+    expect(ends[3].finished_at - ends[2].finished_at).toBeGreaterThanOrEqual(HOUR_MS);
+  });
+
   it.each([[['a']], [['a', 'b']]])(
     'runs the events of a key one at a time, in order, across instances: handlers %j',
     async (names) => {

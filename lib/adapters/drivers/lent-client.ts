@@ -1,13 +1,17 @@
+const LISTENING = new Set<unknown>(['on', 'once', 'off', 'addListener', 'removeListener']);
+
 /**
  * A stand-in for a driver's client: an object of its class with `members` of its own. Listeners are kept off the
  * real client, which outlives it.
  */
 export function lentClient<Client extends object>(members: Client, real?: object): Client {
   const lent: object = new Proxy(members, {
-    get: (_members, name): unknown => (name in members ? Reflect.get(members, name) : real && Reflect.get(real, name)),
+    get: (_members, name): unknown => {
+      if (LISTENING.has(name)) return () => lent;
+      return name in members ? Reflect.get(members, name) : real && Reflect.get(real, name);
+    },
     getPrototypeOf: (): object | null => Object.getPrototypeOf(real ?? members) as object | null,
   });
-  for (const name of ['on', 'once', 'off', 'addListener', 'removeListener']) Reflect.set(members, name, () => lent);
   return lent as Client;
 }
 

@@ -45,12 +45,13 @@ export const pg: Driver<PgPool> = {
   // The pool's `query` goes through `connect`.
   divert(pool, borrow): void {
     pool.on('error', ignore);
+    const blank = Object.create(pool.Client.prototype) as object;
     replaceMethod(pool, 'connect', (connect, self, parameters) => {
       const borrower = borrow();
       if (!borrower) return outsideHandlers(() => connect.apply(self, parameters));
       const callback = takeCallback(parameters);
       if (borrower instanceof Error) return callback ? callback(borrower, undefined, ignore) : Promise.reject(borrower);
-      const client = lentPgClient(borrower, Object.create(pool.Client.prototype) as object);
+      const client = lentPgClient(borrower, blank);
       return callback ? callback(undefined, client, () => borrower.release()) : Promise.resolve(client);
     });
   },

@@ -27,6 +27,8 @@ export interface DoneMark {
   update: Sql;
   /** How many runs it is for. */
   rows: number;
+  /** Whether `update` was made by `reusable`. */
+  isReusable: boolean;
 }
 
 export interface Connection extends Session {

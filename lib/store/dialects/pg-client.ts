@@ -27,7 +27,7 @@ interface RawClient {
   processID: number;
   secretKey: unknown;
   getTransactionStatus?(): string | null;
-  query(config: object): Promise<PgResult>;
+  query(config: object | string): Promise<PgResult>;
   end(): Promise<void>;
 }
 
@@ -65,6 +65,15 @@ export class PgClient implements Closable {
   }
 
   query(text: string, values?: unknown[], name?: string): Promise<PgResult> {
+    return this.send({ name, text, values, types });
+  }
+
+  /** For several statements whose rows need none of our parsers. pg takes a bare text much faster than an object. */
+  script(text: string): Promise<PgResult[]> {
+    return this.send(text) as Promise<never>;
+  }
+
+  private send(query: object | string): Promise<PgResult> {
     const { raw } = this;
     // A query cannot opt out of these. Under `binary` pg reads bytes as UTF-8, and the inbox has deadlines of its own.
     const { binary, connectionParameters: parameters } = raw;
@@ -72,7 +81,7 @@ export class PgClient implements Closable {
     raw.binary = false;
     parameters.query_timeout = undefined;
     try {
-      return raw.query({ name, text, values, types });
+      return raw.query(query);
     } finally {
       raw.binary = binary;
       parameters.query_timeout = query_timeout;

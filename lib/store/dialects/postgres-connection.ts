@@ -92,11 +92,12 @@ export class PostgresConnection extends ServerConnection<PgClient> implements Co
   async commitIfChanged(mark: DoneMark, beginsNext: boolean): Promise<boolean> {
     const { text, onAnswer } = this.doneMarks.statementFor(mark, beginsNext, (value) => this.literal(value));
     try {
-      const answer = await this.query(
+      this.requireOurs();
+      const answer = await this.driver.script(
         'SET LOCAL statement_timeout = 0; SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = 0; ' +
           `SET LOCAL ROLE ${this.role}; ${text}; COMMIT; ${beginsNext ? this.beginning : ''}`,
       );
-      onAnswer?.(answer as unknown as PgResult[]);
+      onAnswer?.(answer);
       return true;
     } catch (error) {
       const { code = '', where } = error as { code?: string; where?: string };

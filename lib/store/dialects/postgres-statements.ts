@@ -14,12 +14,24 @@ export class StatementNames {
   /** For a statement that goes alone: until a pooler turns out to hand those to changing connections. */
   isUsable: boolean = true;
   private readonly byText: Map<string, string> = new Map();
+  private readonly byTexts: WeakMap<object, { name: string; template: string }> = new WeakMap();
 
   // Made from the text, so that behind a pooler another client's statement of this name is the same statement.
   of(text: string): string {
     if (!this.byText.has(text))
       this.byText.set(text, `webhook_inbox_${createHash('sha256').update(text).digest('hex').slice(0, 24)}`);
     return this.byText.get(text) as string;
+  }
+
+  /** For a statement that `reusable` has made. Its template has a parameter for each number. */
+  ofReusable(statement: Sql): { name: string; template: string } {
+    let known = this.byTexts.get(statement.texts);
+    if (!known) {
+      let count = 0;
+      const template = statement.render(() => `$${++count}::bigint`);
+      this.byTexts.set(statement.texts, (known = { name: this.of(template), template }));
+    }
+    return known;
   }
 }
 
@@ -38,23 +50,18 @@ export class ChainedDoneMarks {
 
   constructor(private readonly names: StatementNames) {}
 
-  /** It fails with a division by zero unless it changes all of the mark's rows. It gives no row, which the driver would parse. */
   statementFor(
     mark: DoneMark,
     beginsNext: boolean,
     literal: (value: string | number | Buffer) => string,
   ): DoneMarkStatement {
-    const counted = (update: string): string =>
-      `WITH changed AS (${update} RETURNING 1) SELECT FROM changed HAVING 1 / (count(*) / ${mark.rows}) <> ${DURABLY_TEXT}::integer`;
-    const values: (string | number | Buffer)[] = [];
-    const template = mark.rows === 1 ? mark.update.render((value) => `$${values.push(value)}::bigint`) : '';
-    if (!template || !values.every((value) => typeof value === 'number'))
-      return { text: counted(mark.update.render(literal)) };
+    const { update, rows, isReusable } = mark;
+    if (!isReusable) return { text: counted(update.render(literal), rows) };
 
-    const name = this.names.of(template);
+    const { name, template } = this.names.ofReusable(update);
     const isPrepared = this.isPrepared.get(name);
     if (isPrepared === undefined) {
-      const text = counted(mark.update.render(literal));
+      const text = counted(update.render(literal), rows);
       if (!beginsNext) return { text };
       return {
         text: `${text}; SELECT name AS prepared FROM pg_prepared_statements WHERE name = '${name}'`,
@@ -67,7 +74,12 @@ export class ChainedDoneMarks {
     }
     this.isPrepared.set(name, true);
     // The plan is kept, and one that was made while the table was small would go on reading all of it.
-    const execute = `SET LOCAL enable_seqscan = off; EXECUTE ${name} (${values.map(integerLiteral).join(', ')})`;
-    return { text: isPrepared ? execute : `PREPARE ${name} AS ${counted(template)}; ${execute}` };
+    const execute = `SET LOCAL enable_seqscan = off; EXECUTE ${name} (${(update.values as number[]).map(integerLiteral).join(', ')})`;
+    return { text: isPrepared ? execute : `PREPARE ${name} AS ${counted(template, rows)}; ${execute}` };
   }
+}
+
+/** It fails with a division by zero unless `update` changes so many rows. It gives no row, which the driver would parse. */
+function counted(update: string, rows: number): string {
+  return `WITH changed AS (${update} RETURNING 1) SELECT FROM changed HAVING 1 / (count(*) / ${rows}) <> ${DURABLY_TEXT}::integer`;
 }
