@@ -4,6 +4,8 @@ import { startChild } from './child.js';
 export const CONNECTIONS = 64;
 export const DEFAULTS = { rounds: 5, seconds: 1.2, events: 1_000_000 };
 const WARM_UP_FACTOR = 2;
+/** Node goes on compiling for some 10,000 events, and until then spends up to half as much again on each. */
+const WARM_UP_BACKLOGS = 4;
 /** Not measured. A busy server is slow to accept connections, and those first requests would make up the p99. */
 const LEAD_IN_SECONDS = 0.2;
 
@@ -63,11 +65,11 @@ export function receiveRounds(entrants, { rounds, seconds, connections }) {
 }
 
 /** Timed from waking the workers, so that nobody's polling interval counts. An entrant's `work` may have its own `count`. */
-export function drainRounds(entrants, { rounds, backlog }) {
+export function drainRounds(entrants, { rounds, backlog, warmUpBacklogs = WARM_UP_BACKLOGS }) {
   return interleave(entrants, rounds, async (entrant, isWarmUp) => {
     const { count = backlog, ...shape } = entrant.work ?? {};
     entrant.server.pause();
-    const filled = await entrant.fill(isWarmUp ? Math.max(count, WARM_UP_FACTOR * backlog) : count, shape);
+    const filled = await entrant.fill(isWarmUp ? warmUpBacklogs * count : count, shape);
     await entrant.store.query('CHECKPOINT');
     const startedAt = nowMs();
     entrant.server.resume();

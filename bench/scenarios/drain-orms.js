@@ -2,14 +2,12 @@ import { installOrms } from '../../test/orms/install.js';
 import { startEntrants } from '../harness/entrants.js';
 import { DEFAULTS, drainRounds } from '../harness/rounds.js';
 import { comparison, figure, ratios, target } from '../report/section.js';
-
-/** Turns `--seconds` into the size of a backlog. */
-const EVENTS_PER_SECOND = 1500;
+import { EVENTS_PER_SECOND } from './drain.js';
 
 /** A scenario that drains through one of the other ORMs. */
 export const drainOn = (name) => async (options) => {
   installOrms();
-  const { rounds, seconds, profile } = { ...DEFAULTS, rounds: 3, ...options };
+  const { rounds, seconds, profile } = { ...DEFAULTS, rounds: 9, ...options };
   const backlog = Math.ceil(seconds * EVENTS_PER_SECOND);
   const specs = { inbox: ['orm-inbox'], loop: ['orm-loop'] };
   const entrants = await startEntrants(specs, { handles: true, orm: name.toLowerCase(), profile });

@@ -37,7 +37,9 @@ export async function drain(options) {
     several: ['inbox', { label, types: TYPES, work: { types: TYPES } }],
   };
   const goal = ['Draining, against the SKIP LOCKED loop', { atLeast: 1.2 }];
-  return [await compareDraining(options, { title: 'Draining a backlog', more, goal, isCharted: true })];
+  return [
+    await compareDraining({ rounds: 9, ...options }, { title: 'Draining a backlog', more, goal, isCharted: true }),
+  ];
 }
 
 export async function drainLists(options) {
@@ -67,14 +69,14 @@ export async function drainLists(options) {
   ];
 }
 
-export async function workerProcesses({ rounds = 3, seconds = DEFAULTS.seconds, profile }) {
+export async function workerProcesses({ rounds = DEFAULTS.rounds, seconds = DEFAULTS.seconds, profile }) {
   const backlog = Math.ceil((seconds * 1000 * SLOTS) / SLOW_HANDLER_MS);
   const specs = {
     one: ['inbox', { label: 'One process' }],
     four: ['inbox', { label: 'Four processes', processes: 4, work: { count: 4 * backlog } }],
   };
   const entrants = await startEntrants(specs, { handles: true, delayMs: SLOW_HANDLER_MS, profile });
-  const results = await drainRounds(entrants, { rounds, backlog });
+  const results = await drainRounds(entrants, { rounds, backlog, warmUpBacklogs: 20 });
   return [
     comparison({
       title: 'More worker processes',

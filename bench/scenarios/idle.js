@@ -5,7 +5,8 @@ import { median, percentile } from '../harness/statistics.js';
 import { figure, target, withRange } from '../report/section.js';
 
 const PAUSE_MS = 50;
-const QUIET_AFTER_MS = 3000;
+/** Past the second of the two sweeps with which a worker starts. Later ones come once a minute. */
+const QUIET_AFTER_MS = 8000;
 
 async function sendAndHandle(load, inbox, plan) {
   await load.prepare(plan);
@@ -45,7 +46,7 @@ export async function handlerStart(options) {
   ];
 }
 
-export async function idleQueries({ seconds = 10, profile }) {
+export async function idleQueries({ seconds = 60, profile }) {
   const inbox = await Entrant.start('inbox', { handles: true, profile });
   await sendAndHandle(startLoad(), inbox, { count: 100 });
   await sleep(QUIET_AFTER_MS);
