@@ -1,8 +1,25 @@
-export default {
+import { availableParallelism } from 'node:os';
+
+/** `npm run test:slow`. Together they take longer than all others. */
+const SLOW = [
+  // They start apps, the command line or a browser as processes.
+  'test/(resilience|cli)/.*',
+  'test/dashboard/(browser|incident)',
+  'test/docs/(check-docs|guide)',
+  'test/platform/queue-packages',
+  'test/store/pgbouncer',
+  // They run the compiler, long random sequences, upgrades from 0.1.0, or wait out deadlines.
+  'test/typed/.*',
+  'test/(worker/(model|bookkeeping)|admin/counts|sources/properties)',
+  'test/(store/upgrade-from-format-1|sources/upgrade)',
+  'test/store/deadlines',
+].map((path) => `/${path}\\.spec\\.ts$`);
+
+export const base = {
   roots: ['<rootDir>/test', '<rootDir>/sample'],
   testRegex: '\\.spec\\.ts$',
   testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/package/', '<rootDir>/test/orms/'],
-  testTimeout: 60_000,
+  testEnvironment: '<rootDir>/test/support/environment.js',
   transform: {
     '\\.m?[jt]s$': [
       '@swc/jest',
@@ -27,4 +44,16 @@ export default {
     '^nestjs-webhook-inbox/(.*)$': '<rootDir>/lib/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
+};
+
+export default {
+  testTimeout: 60_000,
+  // Tests spend half of their time waiting for a database or a timer. More than four could use up a server's sessions.
+  maxWorkers: Math.min(2 * availableParallelism(), 4),
+  // A worker keeps part of each file that it has run, and its garbage collections get slower.
+  workerIdleMemoryLimit: '600MB',
+  projects: [
+    { ...base, displayName: 'quick', testPathIgnorePatterns: [...base.testPathIgnorePatterns, ...SLOW] },
+    { ...base, displayName: 'slow', testRegex: SLOW },
+  ],
 };

@@ -95,6 +95,7 @@ it.each(SERVERS)('tells a concurrency limit from a rate, and counts what runs un
     expect(await shop.stored.limitsInUse()).toEqual([{ handler: 'main', waiting: 2, running: 1 }]);
     expect((await shop.get('c')).waitingFor).toEqual([{ handler: 'main', kind: 'limit', limit: 'concurrency' }]);
   });
+  finish.open();
 });
 
 it('refuses a pause that would hold nothing, or more than was meant', async () => {

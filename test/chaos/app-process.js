@@ -10,9 +10,13 @@ export class AppProcess extends EventEmitter {
   isMeantToEnd = false;
 
   /** `script` reads `settings` through boot-app.js. */
-  constructor(script, settings) {
+  constructor(script, settings, execArgv = []) {
     super();
-    this.child = fork(script, { env: { ...process.env, APP_SETTINGS: JSON.stringify(settings) }, silent: true });
+    this.child = fork(script, {
+      env: { ...process.env, APP_SETTINGS: JSON.stringify(settings) },
+      execArgv,
+      silent: true,
+    });
     for (const stream of [this.child.stdout, this.child.stderr]) {
       stream.on('data', (chunk) => (this.output = (this.output + chunk).slice(-KEPT_OUTPUT)));
     }

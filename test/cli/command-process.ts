@@ -4,6 +4,7 @@ import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node
 import { dirname, join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { transformFileSync } from '@swc/core';
+import { SHORT_LIVED } from '../support/node-flags.js';
 
 const ROOT = join(__dirname, '../..');
 
@@ -37,7 +38,10 @@ export function commandProcess() {
   /** A string is split at spaces. */
   async function run(args: string | string[], { env, input, onStart }: RunOptions = {}) {
     const argv = typeof args === 'string' ? args.split(' ').filter(Boolean) : args;
-    const child = spawn(process.execPath, ['lib/cli/main.js', ...argv], { cwd: folder, env: { ...env } });
+    const child = spawn(process.execPath, [...SHORT_LIVED, 'lib/cli/main.js', ...argv], {
+      cwd: folder,
+      env: { ...env },
+    });
     child.stdin.on('error', () => undefined).end(input);
     const output = [buffer(child.stdout).catch(() => Buffer.alloc(0)), text(child.stderr)] as const;
     onStart?.(child);

@@ -1,10 +1,11 @@
-import base from '../../jest.config.js';
+import { base } from '../../jest.config.js';
 
 export default {
   ...base,
   rootDir: '../..',
   roots: ['<rootDir>/test/orms'],
   testPathIgnorePatterns: ['/node_modules/'],
+  testTimeout: 60_000,
   // postgres.js ships only ES modules too.
   transformIgnorePatterns: base.transformIgnorePatterns.map((pattern) =>
     pattern.replace('(@nestjs|', '(postgres|@nestjs|'),

@@ -1,4 +1,4 @@
-import base from '../../jest.config.js';
+import { base } from '../../jest.config.js';
 
 // These install from the registry and take minutes, so `npm test` leaves them to `npm run check:package`.
 export default {

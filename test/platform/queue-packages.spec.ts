@@ -9,12 +9,17 @@ import { WebhookHandler, type WebhookContext, type WebhookEvent } from '../../li
 import { DATABASES } from '../support/databases.js';
 import { handler } from '../support/handlers.js';
 import { Ledger } from '../support/ledger.js';
+import { SHORT_LIVED } from '../support/node-flags.js';
 import { databaseForTest, startApp } from '../support/test-app.js';
 
 describe.each(DATABASES)('queues that handlers share, on %s', (database) => {
   it('give one row for each event, and are unchanged outside handlers', async () => {
     const { options } = await databaseForTest(database);
-    const { stdout } = await promisify(execFile)('node', ['test/platform/queue-app.js', JSON.stringify(options)]);
+    const { stdout } = await promisify(execFile)('node', [
+      ...SHORT_LIVED,
+      'test/platform/queue-app.js',
+      JSON.stringify(options),
+    ]);
     const { wrong, before, after } = JSON.parse(stdout);
     expect(Object.keys(wrong)).toHaveLength(23);
     expect(Object.values(wrong).flat()).toEqual([]);

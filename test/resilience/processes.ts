@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { transformFileSync } from '@swc/core';
 import { AppProcess } from '../chaos/app-process.js';
 import type { TestDatabase } from '../support/databases.js';
+import { SHORT_LIVED } from '../support/node-flags.js';
 import { afterTest, SECRET, signed, startApp } from '../support/test-app.js';
 
 const ROOT = join(__dirname, '../..');
@@ -53,14 +54,18 @@ afterAll(() => rmSync(library, { recursive: true }));
 
 /** Starts scripted-app.js, whose ledger rows carry `name`. It is killed after the test. */
 export function spawnApp(name: string, database: TestDatabase, settings: object = {}) {
-  const app = new AppProcess(join(__dirname, 'scripted-app.js'), {
-    name,
-    library,
-    secret: SECRET,
-    dataSource: database.options,
-    webhooks: { worker: SHORT_LEASE },
-    ...settings,
-  });
+  const app = new AppProcess(
+    join(__dirname, 'scripted-app.js'),
+    {
+      name,
+      library,
+      secret: SECRET,
+      dataSource: database.options,
+      webhooks: { worker: SHORT_LEASE },
+      ...settings,
+    },
+    SHORT_LIVED,
+  );
   afterTest(() => app.kill());
   return app;
 }
