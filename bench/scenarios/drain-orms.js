@@ -7,11 +7,11 @@ import { EVENTS_PER_SECOND } from './drain.js';
 /** A scenario that drains through one of the other ORMs. */
 export const drainOn = (name) => async (options) => {
   installOrms();
-  const { rounds, seconds, profile } = { ...DEFAULTS, rounds: 9, ...options };
+  const { rounds, seconds, profile } = { ...DEFAULTS, rounds: 7, seconds: 2.4, ...options };
   const backlog = Math.ceil(seconds * EVENTS_PER_SECOND);
   const specs = { inbox: ['orm-inbox'], loop: ['orm-loop'] };
   const entrants = await startEntrants(specs, { handles: true, orm: name.toLowerCase(), profile });
-  const results = await drainRounds(entrants, { rounds, backlog });
+  const results = await drainRounds(entrants, { rounds, backlog, warmUpBacklogs: 2 });
   const measure = `Time to drain on ${name}, against its hand-written SKIP LOCKED loop`;
   return [
     comparison({
