@@ -40,7 +40,7 @@ export async function assignRuns<T extends Run>(
   changes: (run: T) => Pick<RunChanges, 'handler' | 'order_key' | 'order_lock' | 'debounced_since'>,
 ): Promise<ReadyRun[]> {
   await moveRuns(database, 'assign', runs, { changes });
-  return runs.map((run) => ({ event_seq: run.event_seq, queue: queueOf(run, changes(run)) }));
+  return runs.map((run) => asReady({ ...run, ...changes(run) }));
 }
 
 /** Gives each unmatched run to the first of its matches, and adds a run for each other. Gives those that it split. */

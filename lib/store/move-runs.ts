@@ -137,7 +137,7 @@ function columnsAfter(
     failure: after.status === 'done' ? null : undefined,
   };
   Object.assign(next, attempt === 'resets' && FRESH_START, changes);
-  if (to === 'ready') next.queue = queueOf(run, next);
+  if (to === 'ready') next.queue = queueOf({ ...run, ...next });
   return next;
 }
 

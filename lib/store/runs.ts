@@ -56,20 +56,9 @@ export function isRetry(run: Queued): boolean {
   return run.handler !== UNMATCHED && (run.attempts > 0 || run.snoozed_since !== null || run.debounced_since !== null);
 }
 
-/** The queue in which the run waits when it is `ready`, and has had `changes`. */
-export function queueOf(run: Queued, changes: Partial<Queued> = {}): string {
-  const {
-    handler = run.handler,
-    attempts = run.attempts,
-    snoozed_since = run.snoozed_since,
-    debounced_since = run.debounced_since,
-  } = changes;
-  const { source } = run;
-  return queueName({
-    source,
-    handler,
-    isRetry: isRetry({ source, handler, attempts, snoozed_since, debounced_since }),
-  });
+/** The queue in which the run waits when it is `ready`. */
+export function queueOf(run: Queued): string {
+  return queueName({ source: run.source, handler: run.handler, isRetry: isRetry(run) });
 }
 
 export function asReady(run: Run): ReadyRun {
